@@ -3,17 +3,19 @@
 Each test waits on events, never on the clock; the time-outs only keep a failure from hanging.
 """
 
+import gc
 import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import jax
 import pytest
 
 from tests.support.decoding import hooked, plain_greedy
 from tests.support.tiny_model import tiny_checkpoint
-from xg2jax.decode import LLM, Request, batch, loop_host
+from xg2jax.decode import LLM, Generation, Request, batch, loop_host
 from xg2jax.decode.host_calls import call_host, register_host
 from xg2jax.decode.loop_host import LoopHost
 from xg2jax.engine import CompiledGrammar
@@ -179,3 +181,46 @@ def test_entries_are_built_ahead_during_prefill(llm, monkeypatch):
         batch, "prefill_chunk", lambda *a, **k: meeting.meet(prefill_chunk)(*a, **k)
     )
     assert llm.generate("prompt", llm.compiler.compile_regex("OK"), max_tokens=5)[0].text == "OK"
+
+
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_the_next_mask_comes_before_the_text_of_all_but_the_first_token(llm, monkeypatch, backend):
+    events, publish = [], Generation._publish
+    monkeypatch.setattr(loop_host, "jax", Mock(default_backend=lambda: backend))
+    monkeypatch.setattr(
+        Generation, "_publish", lambda *given: events.append("text") or publish(*given)
+    )
+    matcher = hooked(lambda filled, mask: events.append("mask"))
+    matcher.accept_token = Mock(wraps=matcher.accept_token)
+    (result,) = llm.generate("a", matcher, max_tokens=4, close_within_budget=False)
+    assert " ".join(events[:8]) == "mask text mask mask text mask text text"
+    assert [call.args[0] for call in matcher.accept_token.call_args_list] == result.token_ids
+
+
+def test_text_does_not_wait_for_a_slow_forward_pass(llm, monkeypatch):
+    streamed, waits, collect_masks = threading.Event(), [], LoopHost.collect_masks
+
+    def slow_third_step(host, step, *rest):
+        if step == 2:
+            waits.append(streamed.wait(PATIENCE))
+        return collect_masks(host, step, *rest)
+
+    monkeypatch.setattr(LoopHost, "collect_masks", slow_third_step)
+    for count, _ in enumerate(llm.stream("a", hooked(Mock()), max_tokens=4), 1):
+        if count == 2:
+            streamed.set()
+    assert waits == [True]
+
+
+def test_unread_output_leaves_the_garbage_collector_nothing_to_visit(llm):
+    def kept_after(tokens):
+        gc.collect()
+        before = len(gc.get_objects())
+        generation = llm.submit(Request("f", max_tokens=tokens, ignore_eos=True))
+        assert len(generation.result(PATIENCE).token_ids) == tokens
+        llm.close()
+        gc.collect()
+        return len(gc.get_objects()) - before
+
+    kept_after(400)  # Compiles.
+    assert kept_after(400) < 200

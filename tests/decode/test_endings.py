@@ -1,12 +1,14 @@
 """How an output ends: stop tokens, stop strings, and closing within the budget."""
 
 import json
+import random
 import re
 
 import jsonschema
 import pytest
 
 from tests.support.decoding import SHIP
+from xg2jax.decode.constraint import Constraint
 from xg2jax.engine import GrammarMatcher
 
 CARGO = {
@@ -117,3 +119,44 @@ def test_the_grammar_is_seldom_searched_for_a_completion(llm, monkeypatch):
     bias = dict.fromkeys(llm.tokenizer.encode("QZ"), 50)
     (result,) = llm.generate("c", grammar, max_tokens=60, logit_bias=bias)
     assert (len(result.token_ids), result.text[52:], len(searches)) == (60, " the" * 8, 2)
+
+
+def test_a_long_completion_is_not_replayed_at_every_step(llm, monkeypatch):
+    accepted, accept = [], GrammarMatcher.accept_token
+    monkeypatch.setattr(
+        GrammarMatcher, "accept_token", lambda *given: accepted.append(0) or accept(*given)
+    )
+    grammar = llm.compiler.compile_regex("[A-Z]+( the){100}")  # 400 bytes in 100 tokens.
+    bias = dict.fromkeys(llm.tokenizer.encode("QZ"), 50)
+    (result,) = llm.generate("c", grammar, max_tokens=150, logit_bias=bias)
+    assert (len(result.token_ids), result.text[50:]) == (150, " the" * 100)
+    assert len(accepted) < 600  # Replaying takes 5,000.
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"([a-c]+,){3}( the){4}",
+        # Equally long endings, of which only one is right.
+        r"a[ab]*c( the){3}x|b[ab]*c( the){3}y",
+        r"([ab]*a( the){2}|[ab]*b(the ){2})( the){2}",
+        r"[ab]{0,9}(c[ab]+( the){3})?é( the){3}",
+    ],
+)
+def test_the_completion_at_hand_always_completes_within_the_budget(llm, pattern):
+    grammar, tokenizer, checked = llm.compiler.compile_regex(pattern), llm.tokenizer, 0
+    for seed in range(30):
+        choice, budget = random.Random(seed).choice, 14
+        constraint = Constraint(grammar, tokenizer.stop_token_ids, tokenizer)
+        constraint.start_steering(budget)
+        matcher = constraint.matcher
+        while not matcher.is_completed():
+            allowed = [i for i in range(tokenizer.vocab_size) if matcher.fork().accept_token(i)]
+            if not constraint.accept_within(choice(allowed), budget := budget - 1):
+                assert len(constraint.close()) <= budget + 1
+            elif (closing := constraint._closing) is not None:
+                trial, checked = matcher.fork(), checked + 1
+                assert all(trial.accept_token(step.token_id) for step in closing)
+                assert trial.is_completed()
+                assert len(closing) <= budget
+    assert checked > 100

@@ -100,6 +100,22 @@ def test_a_grammar_error_fails_its_own_row_only(llm):
     assert free.token_ids == plain_greedy("b", 9)
 
 
+def test_an_error_in_a_mask_that_the_row_does_not_live_to_use_is_dropped(llm):
+    text = llm.generate("a", hooked(Mock(), "[A-Z]+"), max_tokens=3, ignore_eos=True)[0].text
+    matcher = hooked(Mock(side_effect=[None] * 3 + [LimitError("too much")]), "[A-Z]+")
+    matcher.accept_string("A")  # So that the stop string may begin the output.
+    (result,) = llm.generate("a", matcher, stop=text, ignore_eos=True)
+    assert (result.finish_reason, len(result.token_ids), matcher.masks_filled) == ("stop", 3, 4)
+
+
+def test_an_error_in_accepting_a_token_fails_its_own_row_only(llm):
+    failing, error = hooked(Mock()), LimitError("too much")
+    failing.accept_token = Mock(side_effect=[True, True, error, error])
+    failed, free = llm.generate(["a", "b"], [failing, None], max_tokens=9)
+    assert (failed.error, len(failed.token_ids)) == (error, 2)
+    assert free.token_ids == plain_greedy("b", 9)
+
+
 def test_an_error_during_prefill_fails_its_own_row_only(llm):
     failing, error = hooked(print), LimitError("too much")
     failing.bytes_to_complete = Mock(side_effect=error)

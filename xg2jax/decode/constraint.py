@@ -9,14 +9,26 @@ length in bytes settles it far from the end. Nearer, the end of the last complet
 still is one. Only if not is the grammar searched again.
 """
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from xg2jax.decode.bitmasks import Mask, accept_or_raise, fill_from_matcher
 from xg2jax.decode.exact_tokens import longest_matches
+from xg2jax.earley.chart import Column
 from xg2jax.engine import CompiledGrammar, GrammarMatcher
 from xg2jax.models import Tokenizer
+
+
+class _Step(NamedTuple):
+    """A token of a completion, with the bytes that are left and the parser's column after it."""
+
+    token_id: int
+    bytes_left: int
+    column: Column
 
 
 class Constraint:
@@ -31,21 +43,29 @@ class Constraint:
             grammar = GrammarMatcher(grammar, override_stop_tokens=None if same else list(stop_ids))
         self.matcher = grammar
         self.is_steering = False
-        self._closing: list[int] | None = None  # A completion from here, if one is at hand.
-        self._last_found: list[int] = []
+        self._is_ahead = False
+        self._closing: list[_Step] | None = None  # A completion from here, if one is at hand.
+        self._last_found: list[_Step] = []
         self._tokenizer = tokenizer
 
     def start_steering(self, budget: int) -> None:
         """Promises a complete output, unless even the shortest does not fit."""
         self.is_steering = self._can_close_within(budget)
 
+    def accept_ahead(self, token_id: int) -> None:
+        """The part of `accept_within` that the next mask needs. That call must follow."""
+        accept_or_raise(self.matcher, token_id)
+        self._is_ahead = True
+
     def accept_within(self, token_id: int, budget: int) -> bool:
         """Takes a token, unless that leaves no completion of at most `budget` more tokens."""
-        accept_or_raise(self.matcher, token_id)
+        if not self._is_ahead:
+            accept_or_raise(self.matcher, token_id)
+        self._is_ahead = False
         if not self.is_steering or self.matcher.is_terminated():
             return True
         earlier = self._closing
-        self._closing = earlier[1:] if earlier and earlier[0] == token_id else None
+        self._closing = earlier[1:] if earlier and earlier[0].token_id == token_id else None
         if self._can_close_within(budget):
             return True
         self.matcher.rollback()
@@ -59,9 +79,9 @@ class Constraint:
     def close(self) -> list[int]:
         """After `accept_within` has refused a token: the tokens that end the output instead."""
         assert self._closing is not None
-        for token_id in self._closing:
-            accept_or_raise(self.matcher, token_id)
-        return self._closing
+        for step in self._closing:
+            accept_or_raise(self.matcher, step.token_id)
+        return [step.token_id for step in self._closing]
 
     def allows_only(self, tokens: Mask) -> bool:
         masks = np.empty((1, len(tokens)), np.int32)
@@ -81,31 +101,45 @@ class Constraint:
         self._last_found = self._closing or self._last_found
         return self._closing is not None
 
-    def _reuse_closing(self, length: int, budget: int) -> list[int] | None:
+    def _reuse_closing(self, length: int, budget: int) -> list[_Step] | None:
         """Tokens for the last `length` bytes of the last completion, if they are one too."""
-        found, token_bytes = self._last_found, self._tokenizer.token_bytes
-        start = len(found)
-        while length > 0 and start > 0:
-            start -= 1
-            length -= len(token_bytes[found[start]])
-        if length > 0:
+        found = self._last_found
+        start = bisect_right(found, -length, key=lambda step: -step.bytes_left)
+        if start == len(found):
             return None
-        # Only the first token may be cut. The matcher has taken the others before, and remembers.
-        first = longest_matches(self._tokenizer, token_bytes[found[start]][-length:])
-        closing = first + found[start + 1 :]
-        trial = self.matcher.fork()
-        if len(closing) > budget or not all(map(trial.accept_token, closing)):
+        cut, kept = found[start], found[start + 1 :]  # Only the first token may be cut.
+        text = self._tokenizer.token_bytes[cut.token_id][cut.bytes_left - length :]
+        first = longest_matches(self._tokenizer, text)
+        if not first or len(text) + cut.bytes_left < length or len(first) + len(kept) > budget:
             return None
-        return closing if trial.is_completed() else None
+        closing = []
+        for step in self._try(chain(first, (step.token_id for step in kept)), length):
+            closing.append(step)
+            taken = len(closing) - len(first)
+            if taken >= 0 and step.column is found[start + taken].column:
+                return closing + kept[taken:]  # From the same column the rest goes as it did.
+        return closing if self._completes(closing, len(first) + len(kept)) else None
 
-    def _find_closing(self, budget: int) -> list[int] | None:
+    def _find_closing(self, budget: int) -> list[_Step] | None:
         """The matcher's closing tokens, and a stop token if the grammar ends by spelling one."""
-        closing = self.matcher.find_closing_tokens(budget)
-        if closing is None:
+        found, token_bytes = self.matcher.find_closing_tokens(budget), self._tokenizer.token_bytes
+        if found is None:
             return None
-        trial = self.matcher.fork()
-        for token_id in closing:
-            accept_or_raise(trial, token_id)
-        if not trial.is_completed():
-            closing = [*closing, next(filter(trial.accept_token, trial.stop_token_ids))]
-        return closing if len(closing) <= budget else None
+        for token_ids in (found, *([*found, stop] for stop in self.matcher.stop_token_ids)):
+            closing = list(self._try(token_ids, sum(len(token_bytes[i]) for i in token_ids)))
+            if self._completes(closing, len(token_ids)):
+                return closing if len(closing) <= budget else None
+        return None
+
+    def _completes(self, steps: list[_Step], tried: int) -> bool:
+        last = steps[-1].column if steps else self.matcher._column
+        return len(steps) == tried and last.accepting
+
+    def _try(self, token_ids: Iterable[int], length: int) -> Iterator[_Step]:
+        """The steps from here over tokens of `length` bytes in all, up to one that is refused."""
+        trial, token_bytes = self.matcher.fork(), self._tokenizer.token_bytes
+        for token_id in token_ids:
+            if not trial.accept_token(token_id):
+                return
+            length -= len(token_bytes[token_id])
+            yield _Step(token_id, length, trial._column)

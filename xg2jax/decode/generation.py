@@ -4,7 +4,7 @@ import queue
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 FinishReason = Literal["stop", "closed", "length", "cancelled", "error"]
 
@@ -65,7 +65,9 @@ class Generation:
     def __init__(self, on_cancel: Callable[[], None]) -> None:
         self.cancel_requested = False
         self._on_cancel = on_cancel
-        self._deltas: queue.SimpleQueue[Delta] = queue.SimpleQueue()
+        # All but the last wait as plain (text, *token_ids). The garbage collector stops tracking
+        # those, whereas unread deltas would set off a full collection every few hundred steps.
+        self._deltas: queue.SimpleQueue[Delta | tuple[Any, ...]] = queue.SimpleQueue()
         self._finished = threading.Event()
         self._result: Result | None = None
 
@@ -99,17 +101,19 @@ class Generation:
     def __iter__(self) -> Iterator[Delta]:
         """The deltas, each to one reader. Leaving early cancels the request."""
         try:
-            while (delta := self._deltas.get()).result is None:
-                yield delta
+            while not isinstance(delta := self._deltas.get(), Delta):
+                yield Delta(delta[0], list(delta[1:]))
             self._deltas.put(Delta("", [], delta.result))  # So that a second pass ends too.
             self.result()
             yield delta
         finally:
             self.cancel()
 
-    def _publish(self, delta: Delta) -> None:
+    def _publish(self, text: str, token_ids: list[int], result: Result | None) -> None:
         """For the decoder only."""
-        if delta.result is not None:
-            self._result = delta.result
+        if result is None:
+            self._deltas.put((text, *token_ids))
+        else:
+            self._result = result
             self._finished.set()
-        self._deltas.put(delta)
+            self._deltas.put(Delta(text, token_ids, result))

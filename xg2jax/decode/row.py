@@ -12,7 +12,7 @@ from xg2jax.decode.bitmasks import Mask, accept_or_raise, pack_mask
 from xg2jax.decode.constraint import Constraint
 from xg2jax.decode.errors import RequestError
 from xg2jax.decode.exact_tokens import encode_exactly
-from xg2jax.decode.generation import Delta, FinishReason, Generation, Result, TokenLogprob
+from xg2jax.decode.generation import FinishReason, Generation, Result, TokenLogprob
 from xg2jax.decode.output_text import OutputText
 from xg2jax.decode.request import Request
 from xg2jax.decode.sampling import DRAWS_PER_TOKEN
@@ -70,7 +70,7 @@ class Row:
         self._draws = np.empty((0, DRAWS_PER_TOKEN), np.float32)
         self._used_draws = 0
         self._text = OutputText(request.stop_strings)
-        self._logprobs: list[TokenLogprob] = []  # One per output token.
+        self._logprobs: list[TokenLogprob | None] = []  # One per output token, if it was scored.
         self._stop_logprob: TokenLogprob | None = None
         self._allowed_mass: dict[int, float] = {}  # By index in the output.
         self._prompt_logprobs = [TokenLogprob(self.token_ids[0], None)]
@@ -127,7 +127,7 @@ class Row:
         for token_id in self._prefix:
             if self._constraint is not None:
                 accept_or_raise(self._constraint.matcher, token_id)
-            self._append(TokenLogprob(token_id, None))
+            self._append(token_id)
         if self.request.jump_forward or self.tokens_left == 0:
             self._start_steering()
         if self.tokens_left == 0:
@@ -151,9 +151,14 @@ class Row:
         self._draws, self._used_draws = np.concatenate([unused, more]), 0
         return self._draws
 
-    def fill_mask(self, masks: Mask, index: int) -> float:
-        """Writes the next token's mask, and returns its temperature."""
+    def fill_mask(self, masks: Mask, index: int, after: int | None = None) -> float:
+        """Writes the next token's mask, and returns its temperature.
+
+        `after` is a sampled token, and no stop token, that `take_sample` is yet to be given.
+        """
         assert self._constraint is not None
+        if after is not None:
+            self._constraint.accept_ahead(after)
         matcher = self._constraint.matcher
         matcher.fill_next_token_bitmask(masks, index)
         temperature = matcher._rule_temperature  # the request's is the default here
@@ -163,10 +168,10 @@ class Row:
         self.computed += 1
         self._used_draws += 1
         if self.request.logprobs is None:
-            self._advance(TokenLogprob(token_id, None))
+            self._advance(token_id)
         else:
             self._allowed_mass[len(self._logprobs)] = math.exp(scores.log_allowed_mass[index])
-            self._advance(self._read_score(token_id, scores, index))
+            self._advance(token_id, self._read_score(token_id, scores, index))
         self._jump_and_stream()
 
     def take_prompt_scores(self, scores: Scores, start: int, count: int) -> None:
@@ -194,7 +199,7 @@ class Row:
             matched_stop=self._matched_stop,
             prompt_token_ids=self.token_ids[: self.prompt_length],
             cached_tokens=self.cached_tokens,
-            logprobs=None if self.request.logprobs is None else self._logprobs,
+            logprobs=None if self.request.logprobs is None else self._output_logprobs(),
             prompt_logprobs=prompt_logprobs,
             error=self.error,
             first_token_seconds=self._first_token_seconds,
@@ -205,29 +210,30 @@ class Row:
         )
         self._stream(result)
 
+    def _output_logprobs(self) -> list[TokenLogprob]:
+        pairs = zip(self.token_ids[self.prompt_length :], self._logprobs, strict=True)
+        return [score or TokenLogprob(token_id, None) for token_id, score in pairs]
+
     def _masses(self) -> list[float | None]:
-        entries = self._logprobs + ([self._stop_logprob] if self._stop_logprob else [])
-        return [
-            None if entry.logprob is None else self._allowed_mass[index]
-            for index, entry in enumerate(entries)
-        ]
+        scores = self._logprobs + ([self._stop_logprob] if self._stop_logprob else [])
+        return [self._allowed_mass[index] if score else None for index, score in enumerate(scores)]
 
     def _start_steering(self) -> None:
         if self._constraint is not None and self.request.close_within_budget:
             self._constraint.start_steering(self.tokens_left)
 
-    def _advance(self, token: TokenLogprob) -> None:
+    def _advance(self, token_id: int, score: TokenLogprob | None = None) -> None:
         """Takes a token that the mask allowed, and ends the row if it is time."""
-        constraint, token_id = self._constraint, token.token_id
+        constraint = self._constraint
         if token_id in self.ending_ids:
             if constraint is not None and not constraint.matcher.is_completed():
                 accept_or_raise(constraint.matcher, token_id)
-                self._append(token)  # The grammar spells this stop token.
+                self._append(token_id, score)  # The grammar spells this stop token.
             else:
-                self._stop_logprob = token
+                self._stop_logprob = score
             self.finish_reason, self._matched_stop = "stop", token_id
         elif constraint is None or constraint.accept_within(token_id, self.tokens_left - 1):
-            new_bytes = self._append(token)
+            new_bytes = self._append(token_id, score)
             if self.request.stop and len(self._logprobs) > self.request.min_tokens:
                 self._matched_stop = self._text.cut_at_stop(new_bytes, self._may_end_at)
             if self._matched_stop is not None:
@@ -236,7 +242,7 @@ class Row:
                 self._finish_at_budget()
         else:
             for closing_id in constraint.close():
-                self._append(TokenLogprob(closing_id, None))
+                self._append(closing_id)
             self.finish_reason = "closed"
 
     def _finish_at_budget(self) -> None:
@@ -258,18 +264,18 @@ class Row:
             token_start -= len(self._tokenizer.token_bytes[self.token_ids[-tokens_back]])
         return self._constraint.was_complete(tokens_back, bytes(spelled[token_start:byte_offset]))
 
-    def _append(self, token: TokenLogprob) -> int:
+    def _append(self, token_id: int, score: TokenLogprob | None = None) -> int:
         """Adds a token to the output, and says how many bytes of text that added."""
-        spelled = self._tokenizer.token_bytes[token.token_id]
+        spelled = self._tokenizer.token_bytes[token_id]
         if (
-            token.token_id in self._tokenizer.special_token_ids
+            token_id in self._tokenizer.special_token_ids
             and self.request.skip_special_tokens
             and self.grammar is None
             and spelled.decode() not in self.request.stop_strings
         ):
             spelled = b""
-        self.token_ids.append(token.token_id)
-        self._logprobs.append(token)
+        self.token_ids.append(token_id)
+        self._logprobs.append(score)
         self._text.spelled += spelled
         return len(spelled)
 
@@ -277,7 +283,7 @@ class Row:
         if self.is_live and self.request.jump_forward and self._constraint is not None:
             for token_id in self._constraint.matcher.find_jump_forward_tokens():
                 if self.is_live:
-                    self._advance(TokenLogprob(token_id, None))
+                    self._advance(token_id)
         if len(self.token_ids) > self._streamed:
             if self._first_token_seconds is None:
                 self._first_token_seconds = time.perf_counter() - self._submitted_at
@@ -285,7 +291,7 @@ class Row:
 
     def _stream(self, result: Result | None) -> None:
         text = self._text.release(final=result is not None)
-        self.generation._publish(Delta(text, self.token_ids[self._streamed :], result))
+        self.generation._publish(text, self.token_ids[self._streamed :], result)
         self._streamed = len(self.token_ids)
 
     def _read_score(self, token_id: int, scores: Scores, index: int) -> TokenLogprob:

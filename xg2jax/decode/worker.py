@@ -12,9 +12,9 @@ from xg2jax.decode.threads import start_thread
 
 T = TypeVar("T")
 
-# After the Python function has returned, a GPU's callback lets go of the GIL for a last transfer
-# and must take it back. A job that got in between would hold up the device for 5 ms.
-_CALLBACK_EXIT_SECONDS = 0.0003
+# After the Python function has returned, a callback lets go of the GIL for a transfer or a large
+# copy, and must take it back. A job that got in between would hold up the device for up to 5 ms.
+CALLBACK_EXIT_SECONDS = 0.0003
 
 
 class Worker:
@@ -25,8 +25,8 @@ class Worker:
     """
 
     def __init__(self, *, overlap: bool) -> None:
-        self._overlap = overlap
-        self._pause = 0.0 if jax.default_backend() == "cpu" else _CALLBACK_EXIT_SECONDS
+        self.overlap = overlap
+        self._pause = 0.0 if jax.default_backend() == "cpu" else CALLBACK_EXIT_SECONDS
         self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any], float] | None]
         self._jobs = queue.SimpleQueue()
         if overlap:
@@ -34,7 +34,7 @@ class Worker:
 
     def submit(self, job: Callable[[], T], *, from_callback: bool = False) -> Future[T]:
         future: Future[T] = Future()
-        if self._overlap:
+        if self.overlap:
             self._jobs.put((future, job, self._pause if from_callback else 0.0))
         else:
             _run(future, job)
