@@ -142,10 +142,11 @@ def _sample(sampler: str, logits: Any, masks: Any, key: Any) -> Any:
     import jax
 
     from xg2jax.decode import Request, apply_masks
-    from xg2jax.decode.sampling import DRAWS_PER_TOKEN, Settings, sample
+    from xg2jax.decode.sampling import DRAWS_PER_TOKEN, Settings, nan_to_inf, sample
 
     logits = logits if masks is None else apply_masks(logits, masks)
     if sampler == "categorical":
         return jax.random.categorical(key, logits)
     draws = jax.random.uniform(key, (len(logits), DRAWS_PER_TOKEN))
-    return sample(logits, Settings.of([Request([0], temperature=1.0)] * len(logits)), draws)
+    settings = Settings.of([Request([0], temperature=1.0)] * len(logits))
+    return sample(nan_to_inf(logits), settings, draws)

@@ -133,6 +133,16 @@ def test_an_output_prefix_against_the_grammar_is_an_error(llm):
         llm.generate("a", llm.compiler.compile_regex("yes"), output_prefix="no")
 
 
+def test_one_nan_is_an_error_unless_the_mask_forbids_its_token(llm):
+    (spoilt,) = llm.tokenizer.encode("Q")
+    grammars = [llm.compiler.compile_regex(pattern) for pattern in ("[A-Z]", "[A-P]")]
+    allowed, forbidden = llm.generate(
+        ["a"] * 2, grammars, logits_function=lambda logits, *_: logits.at[spoilt].set(np.nan)
+    )
+    assert "not finite" in str(allowed.error)
+    assert forbidden.token_ids == plain_greedy("a", 2, grammars[1])
+
+
 def test_logits_that_are_not_finite_are_an_error(llm):
     model = load_model(tiny_checkpoint())
     model.norm.weight[...] *= np.nan

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from xg2jax.decode import Request
-from xg2jax.decode.sampling import NO_TOKEN, Settings, sample, truncate
+from xg2jax.decode.sampling import NO_TOKEN, Settings, nan_to_inf, sample, truncate
 
 VOCAB_SIZE = 600
 
@@ -58,4 +58,5 @@ def test_extremes_never_pick_a_masked_token():
         draws = np.full((len(rows), 2), draw, np.float32)
         assert run(logits, settings(*rows), draws).tolist() == [301, 301, 301, 301, hottest]
     logits[0], logits[3, 7], logits[4, 7] = -np.inf, np.nan, np.inf
+    logits = nan_to_inf(logits)
     assert run(logits, settings(*rows), draws).tolist() == [NO_TOKEN, 301, 301, NO_TOKEN, NO_TOKEN]

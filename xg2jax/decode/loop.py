@@ -26,7 +26,7 @@ from xg2jax.decode.host_calls import call_host
 from xg2jax.decode.loop_inputs import Rows, Stops
 from xg2jax.decode.mask_kernels import MaskKernel, apply_masks
 from xg2jax.decode.request import LogitsFunction
-from xg2jax.decode.sampling import is_penalized, penalize, sample
+from xg2jax.decode.sampling import is_penalized, nan_to_inf, penalize, sample
 from xg2jax.decode.scores import SCORE_WORDS, pack_scores, score
 from xg2jax.models.placement import DATA, MODEL, Placement
 from xg2jax.models.protocol import Cache
@@ -123,11 +123,15 @@ def _finish_step(
     """From one device's logits to its rows' next tokens."""
     masks, temperature = _masks(run, progress.steps, rows, row_ids, logits)
     masks = _avoid_stops(masks, rows.stops, progress.steps)
-    # The mask is applied in each branch, since one that changed nothing would still copy.
+
+    def mask(logits: jax.Array) -> jax.Array:
+        return nan_to_inf(apply_masks(logits, masks, kernel=kernel))
+
+    # Nothing fuses across a branch, and one that changed nothing would still copy.
     masked = jax.lax.cond(
         is_penalized(rows.settings, rows.bias) | bool(functions),
-        lambda: apply_masks(_adjust(logits, rows, functions), masks, kernel=kernel),
-        lambda: apply_masks(logits, masks, kernel=kernel),
+        lambda: mask(_adjust(logits, rows, functions)),
+        lambda: mask(logits),
     )
     settings = rows.settings._replace(temperature=temperature)
     sampled = sample(masked, settings, rows.draws[:, progress.steps])

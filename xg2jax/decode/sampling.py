@@ -76,13 +76,16 @@ def penalize(
     return logits.at[row, bias.token_ids].add(bias.values)
 
 
+def nan_to_inf(logits: jax.Array) -> jax.Array:
+    """What `sample` needs first, since a CPU's maximum may skip a NaN. It fuses with a mask."""
+    return jnp.where(jnp.isnan(logits), jnp.inf, logits)
+
+
 def sample(logits: jax.Array, settings: Settings, draws: jax.Array) -> jax.Array:
     """int32 [rows], from uniform `draws` [rows, DRAWS_PER_TOKEN]; never a token at minus infinity.
 
-    A row with a NaN, or with no finite logit, gets `NO_TOKEN`.
+    A row with plus infinity, or with no finite logit, gets `NO_TOKEN`. See `nan_to_inf`.
     """
-    # A CPU's maximum may skip a NaN. The caller's mask fuses into this pass, at almost no cost.
-    logits = jnp.where(jnp.isnan(logits), jnp.inf, logits)
     best = logits.max(axis=1, keepdims=True)
     is_random = settings.temperature >= _LOWEST_TEMPERATURE
 
