@@ -38,10 +38,12 @@ def draw(streams: list[Stream], report: Report) -> None:
             [100 * r[field] / r[f"free_{field}"] - 100 for r in records]
             for field in ("step_ms", "latency_ms")
         )
-        median = statistics.median(step) if step else None
-        rows.append([*key, len(records), *times, spread(step), median, spread(latency)])
+        added = [r["step_ms"] - r["free_step_ms"] for r in records]
+        medians = (statistics.median(each) if records else None for each in (step, added))
+        rows.append([*key, len(records), *times, spread(step), *medians, spread(latency)])
     header = ["vocabulary", "batch", "budget", "rounds", "free, ms per step"]
-    header += ["constrained, ms per step", "step, % more", "its median", "latency, % more"]
+    header += ["constrained, ms per step", "step, % more", "its median"]
+    header += ["median, ms more", "latency, % more"]
     caption = (
         "Greedy decoding with a nearly weightless model and a new grammar in every row; means ± "
         "the standard deviation over rounds. Steps are timed from the first token on. Latency also "
