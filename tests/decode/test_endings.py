@@ -3,11 +3,13 @@
 import json
 import random
 import re
+from unittest.mock import patch
 
 import jsonschema
 import pytest
 
 from tests.support.decoding import SHIP
+from xg2jax.decode import DecodeError
 from xg2jax.decode.constraint import Constraint
 from xg2jax.engine import GrammarMatcher
 
@@ -110,27 +112,38 @@ def test_a_valid_output_that_the_budget_ended_is_not_called_stop(llm):
     assert [each.finish_reason for each in results] == ["closed", "length"]
 
 
-def test_the_grammar_is_seldom_searched_for_a_completion(llm, monkeypatch):
-    searches, search = [], GrammarMatcher.find_closing_tokens
-    monkeypatch.setattr(
-        GrammarMatcher, "find_closing_tokens", lambda *given: searches.append(0) or search(*given)
-    )
-    grammar = llm.compiler.compile_regex("[A-Z]+( the){8}")  # 32 bytes in 8 tokens.
+def closed_counting_calls(llm, method, words, max_tokens):
+    """The model writes capitals until it must close with `words` tokens of four bytes each."""
+    grammar = llm.compiler.compile_regex(f"[A-Z]+( the){{{words}}}")
     bias = dict.fromkeys(llm.tokenizer.encode("QZ"), 50)
-    (result,) = llm.generate("c", grammar, max_tokens=60, logit_bias=bias)
-    assert (len(result.token_ids), result.text[52:], len(searches)) == (60, " the" * 8, 2)
+    real = getattr(GrammarMatcher, method)
+    with patch.object(GrammarMatcher, method, autospec=True, side_effect=real) as spy:
+        (result,) = llm.generate("c", grammar, max_tokens=max_tokens, logit_bias=bias)
+    return result, spy.call_count
 
 
-def test_a_long_completion_is_not_replayed_at_every_step(llm, monkeypatch):
-    accepted, accept = [], GrammarMatcher.accept_token
-    monkeypatch.setattr(
-        GrammarMatcher, "accept_token", lambda *given: accepted.append(0) or accept(*given)
-    )
-    grammar = llm.compiler.compile_regex("[A-Z]+( the){100}")  # 400 bytes in 100 tokens.
-    bias = dict.fromkeys(llm.tokenizer.encode("QZ"), 50)
-    (result,) = llm.generate("c", grammar, max_tokens=150, logit_bias=bias)
+def test_the_grammar_is_seldom_searched_for_a_completion(llm):
+    result, searches = closed_counting_calls(llm, "find_closing_tokens", 8, max_tokens=60)
+    assert (len(result.token_ids), result.text[52:], searches) == (60, " the" * 8, 2)
+
+
+def test_a_long_completion_is_not_replayed_at_every_step(llm):
+    result, accepted = closed_counting_calls(llm, "accept_token", 100, max_tokens=150)
     assert (len(result.token_ids), result.text[50:]) == (150, " the" * 100)
-    assert len(accepted) < 600  # Replaying takes 5,000.
+    assert accepted < 600  # Replaying takes 5,000.
+
+
+def test_a_matcher_that_refuses_its_own_completion_is_an_error(llm):
+    (word,) = llm.tokenizer.encode(" the")
+
+    class Refusing(GrammarMatcher):
+        def accept_token(self, token_id):
+            return token_id != word and super().accept_token(token_id)
+
+    matcher = Refusing(llm.compiler.compile_regex("[A-Z]{4,}( the){8}"))
+    bias = dict.fromkeys(llm.tokenizer.encode("QZ"), 50)
+    with pytest.raises(DecodeError, match=f"does not allow token {word}"):
+        llm.generate("c", matcher, max_tokens=20, logit_bias=bias)
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ class Constraint:
             grammar = GrammarMatcher(grammar, override_stop_tokens=None if same else list(stop_ids))
         self.matcher = grammar
         self.is_steering = False
-        self._is_ahead = False
+        self._is_ahead = False  # Whether the matcher has a token that is yet to be checked.
         self._closing: list[_Step] | None = None  # A completion from here, if one is at hand.
         self._last_found: list[_Step] = []
         self._tokenizer = tokenizer
@@ -118,22 +118,21 @@ class Constraint:
             taken = len(closing) - len(first)
             if taken >= 0 and step.column is found[start + taken].column:
                 return closing + kept[taken:]  # From the same column the rest goes as it did.
-        return closing if self._completes(closing, len(first) + len(kept)) else None
+        is_whole = len(closing) == len(first) + len(kept)
+        return closing if is_whole and closing[-1].column.accepting else None
 
     def _find_closing(self, budget: int) -> list[_Step] | None:
         """The matcher's closing tokens, and a stop token if the grammar ends by spelling one."""
-        found, token_bytes = self.matcher.find_closing_tokens(budget), self._tokenizer.token_bytes
-        if found is None:
+        closing = self.matcher.find_closing_tokens(budget)
+        if closing is None:
             return None
-        for token_ids in (found, *([*found, stop] for stop in self.matcher.stop_token_ids)):
-            closing = list(self._try(token_ids, sum(len(token_bytes[i]) for i in token_ids)))
-            if self._completes(closing, len(token_ids)):
-                return closing if len(closing) <= budget else None
-        return None
-
-    def _completes(self, steps: list[_Step], tried: int) -> bool:
-        last = steps[-1].column if steps else self.matcher._column
-        return len(steps) == tried and last.accepting
+        trial = self.matcher.fork()
+        for token_id in closing:
+            accept_or_raise(trial, token_id)
+        if not trial.is_completed():
+            closing = [*closing, next(filter(trial.accept_token, trial.stop_token_ids))]
+        length = sum(len(self._tokenizer.token_bytes[token_id]) for token_id in closing)
+        return list(self._try(closing, length)) if len(closing) <= budget else None
 
     def _try(self, token_ids: Iterable[int], length: int) -> Iterator[_Step]:
         """The steps from here over tokens of `length` bytes in all, up to one that is refused."""
