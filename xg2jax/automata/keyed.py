@@ -1,6 +1,7 @@
 """The machines of `Switch` and `Record`, whose states scan whole words."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from itertools import accumulate
 from math import inf
 from typing import Any
@@ -10,9 +11,10 @@ from xg2jax.automata.delimited import is_delimited
 from xg2jax.automata.edges import NO_EDGES
 from xg2jax.automata.state import DONE, State, calling
 from xg2jax.grammar.expr import EMPTY, Expr
-from xg2jax.grammar.keyed import Record, Seen, Switch
+from xg2jax.grammar.keyed import Field, Record, Seen, Switch
 from xg2jax.grammar.shortest import members_length, shortest_length
 from xg2jax.memory import sizes
+from xg2jax.memory.lazy import cached_property
 
 _START, _END = "start", "end"
 
@@ -161,6 +163,10 @@ class RecordMachine(Machine):
         number: int = key[1] - len(self._fields)
         return number if key[0] == JOINER and number >= 0 else None
 
+    @cached_property
+    def _field_lengths(self) -> "_FieldLengths":
+        return _FieldLengths(self._fields)
+
     def distance(self, key: RecordKey) -> int:
         return self.distance_with(key, None)
 
@@ -169,9 +175,10 @@ class RecordMachine(Machine):
         if phase in (OPENING, CLOSED):
             return shortest_length(self.record) if phase == OPENING else 0
         marks = self.record.punctuation
-        unused = [self._fields[number] for number in self._unused(progress)]
+        unused = ~progress if self.record.any_order else -1 << progress
+        lengths = partial(self._field_lengths.among, unused)
         at_least = max(least, phase == KEY)
-        distance = members_length(self.record, unused, at_least, shortest_length, seen)
+        distance = members_length(self.record, lengths, at_least, shortest_length, seen)
         if phase == KEY:
             distance -= shortest_length(marks.separator)
         if phase == JOINER:
@@ -179,3 +186,28 @@ class RecordMachine(Machine):
         if phase in (JOINER, VALUE):
             distance += shortest_length(self.values[member])
         return distance + shortest_length(marks.closer)
+
+
+class _FieldLengths:
+    """A record's fields by their shortest length. A set of fields is an int, with a bit for each.
+
+    In the middle of a key the distance is asked for after every key that it may become. With a pass
+    over the fields for each, one token would take quadratic time.
+    """
+
+    def __init__(self, fields: Sequence[Field]) -> None:
+        self._fields = fields
+        self._required = sum(field.required << bit for bit, field in enumerate(fields))
+        self._unmeasured = (1 << len(fields)) - 1  # measuring one builds its deferred rules
+        self._by_length: dict[int, int] = {}
+
+    def among(self, fields: int, required: bool) -> list[tuple[int, int]]:
+        """Each length, and how many of the required or of the optional `fields` have it."""
+        fields &= self._required if required else ~self._required
+        while new := fields & self._unmeasured:
+            number = new.bit_length() - 1
+            key, value, _ = self._fields[number]
+            length = len(key) + shortest_length(value)
+            self._by_length[length] = self._by_length.get(length, 0) | 1 << number
+            self._unmeasured &= ~(1 << number)
+        return [(length, (its & fields).bit_count()) for length, its in self._by_length.items()]

@@ -38,8 +38,9 @@ class State:
     """
 
     __slots__ = (
-        *("_edges", "automaton", "base", "calls", "clamped_key", "entries", "epsilons", "exits"),
-        *("final", "key", "may_read_control", "scans", "self_loop", "summaries", "tokens", "words"),
+        *("_edges", "automaton", "base", "calls", "clamped_key", "distance", "entries"),
+        *("epsilons", "exits", "final", "key", "may_read_control", "scans", "self_loop"),
+        *("summaries", "tokens", "words"),
     )
     automaton: "Automaton"
 
@@ -70,6 +71,7 @@ class State:
         self.summaries = _NO_ENTRIES  # and its summaries
         self.self_loop = b""  # bytes that lead back here
         self.may_read_control: bool | None = None  # whether a control token may start here
+        self.distance: int | None = None  # to the rule's end; filled in by `earley.completion`
 
     @property
     def edges(self) -> Edges:

@@ -45,8 +45,10 @@ def distance(column: Column) -> int:
         return 0
     fewest = None
     for state, context in column.items:  # a plain loop, as the decoder asks at every step
-        beyond = context.distance
-        length = _to_rule_end(state) + (_from_rule_end(context) if beyond is None else beyond)
+        within, beyond = state.distance, context.distance
+        if within is None or beyond is None:
+            within, beyond = _to_rule_end(state), _from_rule_end(context)
+        length = within + beyond
         if fewest is None or length < fewest:
             fewest = length
     assert fewest is not None
@@ -79,9 +81,13 @@ def shortest_completion(chart: Chart, column: Column) -> bytes:
 def _to_rule_end(state: State) -> int:
     if state is DONE or state is ACCEPT[0]:
         return 0
-    if state.is_mid_word:
-        return min(len(word) + state.automaton.distance(target) for word, target in state.words)
-    return state.automaton.distance(state.key)
+    if state.distance is None:
+        from_key = state.automaton.distance
+        if state.is_mid_word:
+            state.distance = min([len(word) + from_key(target) for word, target in state.words])
+        else:
+            state.distance = from_key(state.key)
+    return state.distance
 
 
 def _from_rule_end(context: Context) -> int:

@@ -77,6 +77,10 @@ class ValueSet:
     # Whether they are JSON strings of which every prefix has infinitely many continuations. Then
     # `value` must be `automata.json_keys.decoded`, and masks take a faster path.
     is_open = False
+    # The shortest values found so far, in order, with their lengths; `grammar.shortest` adds more.
+    # `None` unless `without` only ever leaves out those seen, and has no bind (whose shortest text
+    # is not known exactly).
+    shortest: dict[bytes, int] | None = None
 
     def value(self, text: bytes) -> bytes:
         """The value of a text that is one of the keys."""

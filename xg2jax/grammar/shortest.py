@@ -1,7 +1,6 @@
 """The length of an expression's shortest text, in bytes. A token edge counts as one."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable
 
 from xg2jax.grammar import expr as form
 from xg2jax.grammar import shortest_dynamic
@@ -10,7 +9,7 @@ from xg2jax.grammar.bind import Bind, Dynamic
 from xg2jax.grammar.dispatch import Dispatch
 from xg2jax.grammar.expr import Expr, Rule
 from xg2jax.grammar.hashing import components
-from xg2jax.grammar.keyed import Field, Record, Seen, Switch, ValueSet
+from xg2jax.grammar.keyed import Record, Seen, Switch, ValueSet
 
 # An int, since a huge count times a float infinity would overflow.
 UNREACHABLE = 1 << 4096
@@ -36,34 +35,63 @@ def static_length(expr: Expr) -> int | None:
 
 def members_length(
     record: Record,
-    fields: Sequence[Field],
+    field_lengths: Callable[[bool], list[tuple[int, int]]],
     at_least: int,
     length_of: Callable[[Expr], int],
     seen: Seen | None = None,
 ) -> int:
-    """The shortest run of `at_least` members, each after a separator, with all required ones."""
+    """The shortest run of `at_least` members, each after a separator, with all required ones.
+
+    `field_lengths(required)` lists the required or the optional fields that may still come, as
+    pairs: a length of key and value together, and how many fields have it.
+    """
     marks = length_of(record.punctuation.separator) + length_of(record.punctuation.joiner)
-    required = [marks + len(key) + length_of(value) for key, value, needed in fields if needed]
-    missing = at_least - len(required)
+    total, missing = 0, at_least
+    for length, count in field_lengths(True):
+        total, missing = total + count * (marks + length), missing - count
     if missing <= 0:
-        return sum(required)
-    others = [len(key) + length_of(value) for key, value, needed in fields if not needed]
-    extra = UNREACHABLE
+        return total
+    others = [*field_lengths(False), (UNREACHABLE, missing)]
     for number, (key, value) in enumerate(record.extras):
         if record.distinct:
-            keys = _unseen_lengths(record.distinct[number], seen[number] if seen else frozenset())
-            others += [length + length_of(value) for length in islice(keys, missing)]
+            used = seen[number] if seen else frozenset()
+            keys = _unseen_lengths(record.distinct[number], used, missing)
+            others += [(length + length_of(value), 1) for length in keys]
         else:
-            extra = min(extra, length_of(key) + length_of(value))
-    chosen = [length for length in sorted(others)[:missing] if length < extra]
-    return sum(required) + missing * marks + sum(chosen) + (missing - len(chosen)) * extra
+            others.append((length_of(key) + length_of(value), missing))
+    for length, count in sorted(others):
+        taken = min(count, missing)
+        total, missing = total + taken * (marks + length), missing - taken
+        if not missing:
+            break
+    return total
 
 
-def _unseen_lengths(values: ValueSet, seen: frozenset[bytes]) -> Iterator[int]:
-    """The lengths of the keys that a completion would write next, shortest first."""
+def _unseen_lengths(values: ValueSet, seen: frozenset[bytes], count: int) -> list[int]:
+    """The lengths of the next `count` keys that a completion would write, or of all there are."""
+    # With only one missing, very many can have been seen, and the list would have to pass them all.
+    if count > 1 and values.shortest is not None:
+        return _listed_lengths(values, values.shortest, seen, count)
+    lengths: list[int] = []
     while (unseen := values.without(seen)) is not form.NOTHING:
-        yield shortest_length(unseen)  # mostly one is enough, and its text costs far more
+        lengths.append(shortest_length(unseen))
+        if len(lengths) == count:  # mostly one is enough, and its text costs far more
+            break
         seen |= {values.value(Bind.shortest_text(unseen))}
+    return lengths
+
+
+def _listed_lengths(
+    values: ValueSet, listed: dict[bytes, int], seen: frozenset[bytes], count: int
+) -> list[int]:
+    """The same from the set's one list of its shortest values, which grows as needed."""
+    while len(lengths := [listed[value] for value in listed if value not in seen]) < count:
+        if (unlisted := values.without(frozenset(listed))) is form.NOTHING:
+            break
+        value = values.value(Bind.shortest_text(unlisted))
+        # A copy, since another compiler's thread may be reading it.
+        listed = values.shortest = listed | {value: shortest_length(unlisted)}
+    return lengths[:count]
 
 
 def _length(expr: Expr, rule_length: Callable[[Rule], int]) -> int:
@@ -107,7 +135,12 @@ def _record_length(record: Record, length_of: Callable[[Expr], int]) -> int:
     empty, opener, _, separator, closer = map(length_of, record.punctuation)
     if record.may_be_empty and empty <= opener + closer:
         return empty
-    members = members_length(record, record.fields, max(record.minimum, 1), length_of)
+
+    def field_lengths(required: bool) -> list[tuple[int, int]]:
+        fields = [field for field in record.fields if field.required == required]
+        return [(len(field.key) + length_of(field.value), 1) for field in fields]
+
+    members = members_length(record, field_lengths, max(record.minimum, 1), length_of)
     filled = opener + members - separator + closer
     return min(empty, filled) if record.may_be_empty else filled
 

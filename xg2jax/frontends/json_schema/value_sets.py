@@ -43,6 +43,7 @@ class StringValues(ValueSet):
     def __init__(self, text: Text, keys: Keys) -> None:
         self._text, self._keys = text, keys
         self._count = (0, 0)
+        self.shortest = {}
         self._is_quoted = keys.declared is None
         self.is_open = self._is_quoted and is_open(text)
         self.digest = digest_of(
