@@ -15,6 +15,7 @@ from typing import NamedTuple
 from xg2jax.formats.cursor import WHITESPACE, Cursor, CutOffError, MalformedError, Reading
 from xg2jax.frontends.json_schema.fitting import Bare, Numeral, Value
 from xg2jax.frontends.json_schema.styles import GEMMA_QUOTE
+from xg2jax.grammar.codepoints import join_surrogates
 
 QUOTES = ('"', "'")
 
@@ -220,9 +221,7 @@ def read_string(
     if _WINDOWS_PATH.match(text) and "\\" in _JSON_ESCAPE.sub("", text):
         return text  # The model did not escape this path, so its `\n` is no line break either.
     escapes = _ESCAPE if notation.python_escapes or quote != '"' else _JSON_ESCAPE
-    # The round trip joins the two halves of an escaped surrogate pair.
-    halves = escapes.sub(_unescape, text)
-    return halves.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+    return join_surrogates(escapes.sub(_unescape, text))
 
 
 def _unescape(match: re.Match[str]) -> str:

@@ -25,6 +25,11 @@ def normalized(ranges: Iterable[tuple[int, int]]) -> Ranges:
     )
 
 
+def join_surrogates(text: str) -> str:
+    """`text` with each surrogate pair as the one character that JSON reads it as."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+
+
 def complement(ranges: Ranges) -> Ranges:
     firsts = [0, *(last + 1 for _, last in ranges)]
     lasts = [*(first - 1 for first, _ in ranges), MAX_CODE_POINT]

@@ -1,6 +1,7 @@
 """Inputs, digests, the memo, and the fast path against the general one."""
 
 import copy
+import json
 import random
 from collections import OrderedDict
 from decimal import Decimal
@@ -46,6 +47,21 @@ def test_subclasses_and_decimals():
     schema = OrderedDict(anyOf=({"enum": [Colour.RED]}, {"type": "number", "minimum": bound}))
     expr = schema_to_expr({**schema, "default": object()})
     assert [accepts(expr, text) for text in ('"red"', "0.2", "0.1")] == [True, True, False]
+
+
+@pytest.mark.parametrize("given", ["a dict", "a subclass", "text", "half-escaped text"])
+@pytest.mark.parametrize("is_key", [False, True])
+def test_a_surrogate_pair_is_one_character(given, is_key):
+    pair = "\ud83d" + "\ude00"
+    items = {"anyOf": [{"const": {pair: 1} if is_key else pair}, {"type": "integer"}]}
+    schema = {"type": "array", "uniqueItems": True, "items": items}
+    text = json.dumps(schema, ensure_ascii=False)
+    ways = {"a dict": schema, "a subclass": OrderedDict(schema), "text": text}
+    expr = schema_to_expr(ways.get(given) or text.replace("\ud83d", r"\ud83d"))
+    item = '{"😀": 1}' if is_key else '"😀"'
+    escaped = json.dumps(json.loads(item))
+    assert accepts(expr, f"[{item}, 1]")
+    assert not any(accepts(expr, f"[{each}, {each}]") for each in (item, escaped))
 
 
 def test_the_caller_may_change_its_dict_afterwards():

@@ -8,7 +8,7 @@ from typing import Any
 
 from xg2jax.frontends.json_schema.algebra import Algebra
 from xg2jax.frontends.json_schema.conflicts import name_conflict
-from xg2jax.frontends.json_schema.document import built_in, parse, source_of, write
+from xg2jax.frontends.json_schema.document import LOW_SURROGATE, built_in, parse, source_of, write
 from xg2jax.frontends.json_schema.elements import ElementEmitter, unmatched_closing_tags
 from xg2jax.frontends.json_schema.emit import Emitter
 from xg2jax.frontends.json_schema.explain import why_empty
@@ -72,6 +72,8 @@ def schema_to_expr(
     try:
         try:
             key = snapshot((settings, source))
+            if LOW_SURROGATE.search(key):
+                source = built_in(source)
         except ValueError:
             source = built_in(source)
             key = snapshot((settings, "repr", repr(source)))

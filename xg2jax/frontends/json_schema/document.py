@@ -1,6 +1,7 @@
 """Takes a schema as callers give it, and gives it as built-in values."""
 
 import json
+import re
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 from enum import Enum
@@ -8,10 +9,13 @@ from typing import Any
 
 from xg2jax.frontends.json_schema.faults import SchemaLimitError
 from xg2jax.frontends.json_schema.limits import MAX_DIGITS
+from xg2jax.grammar.codepoints import join_surrogates
 from xg2jax.grammar.errors import SchemaError
 
 # Decimals, since a float would round a bound.
 _DECODER = json.JSONDecoder(parse_float=Decimal)
+# In UTF-8. A Python string can hold a pair as two characters, which are one in any JSON text of it.
+LOW_SURROGATE = re.compile(rb"\xed[\xb0-\xbf]")
 
 
 def source_of(schema: Any) -> Any:
@@ -36,12 +40,13 @@ def schema_of_class(model: Any) -> dict[str, Any]:
 
 def parse(text: str) -> Any:
     try:
-        return _DECODER.decode(text.removeprefix("\ufeff"))
+        value = _DECODER.decode(text.removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise SchemaError(f"it is not JSON: {error.msg} at {place}") from None
     except (ValueError, InvalidOperation):
         raise SchemaLimitError(f"a number has over {MAX_DIGITS:,} digits") from None
+    return built_in(value) if LOW_SURROGATE.search(text.encode(errors="surrogatepass")) else value
 
 
 def write(value: Any) -> str:
@@ -57,14 +62,19 @@ def write(value: Any) -> str:
 
 
 def built_in(value: Any) -> Any:
-    """`value` with each subclass of a JSON type, such as an `OrderedDict`, as that type itself."""
+    """`value` with each subclass of a JSON type, such as an `OrderedDict`, as that type itself.
+
+    Surrogate pairs are joined.
+    """
     if isinstance(value, Enum):
         return built_in(value.value)
     if isinstance(value, Mapping):
         return {built_in(key): built_in(member) for key, member in value.items()}
     if isinstance(value, list | tuple):
         return [built_in(member) for member in value]
-    for kind in (bool, int, float, str, Decimal):
+    if isinstance(value, str):
+        return join_surrogates(str(value))
+    for kind in (bool, int, float, Decimal):
         if isinstance(value, kind):
             return kind(value)
     # No keyword that counts accepts this, and an annotation may hold anything.
