@@ -119,6 +119,17 @@ def test_the_search_for_shortest_values_is_not_repeated(monkeypatch, schema, val
     assert 0 < search.call_count <= 3 * len(value)  # two kinds of value, and counting them
 
 
+def test_a_first_call_late_in_a_set_does_not_list_all_that_was_seen(monkeypatch):
+    matcher = matcher_of(
+        xgr.Grammar.from_json_schema(set_of({"type": "integer", "minimum": 0}, 60))
+    )
+    assert matcher.accept_string(str([*range(57)])[:-1] + ",")
+    search = Mock(wraps=Bind.shortest_text)
+    monkeypatch.setattr(Bind, "shortest_text", search)
+    assert matcher.bytes_to_complete() == len("57,58,59]")
+    assert search.call_count <= 3
+
+
 def test_the_shortest_set_has_the_shortest_values():
     found = distances(set_of({"type": "integer"}, 12), [*range(12)])
     assert found == list(range(len("[0,1,2,3,4,5,6,7,8,9,10,11]"), -1, -1))

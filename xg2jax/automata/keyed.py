@@ -175,7 +175,7 @@ class RecordMachine(Machine):
         if phase in (OPENING, CLOSED):
             return shortest_length(self.record) if phase == OPENING else 0
         marks = self.record.punctuation
-        unused = ~progress if self.record.any_order else -1 << progress
+        unused = ~progress if self.record.any_order else -1 << progress  # `_unused`, as bits
         lengths = partial(self._field_lengths.among, unused)
         at_least = max(least, phase == KEY)
         distance = members_length(self.record, lengths, at_least, shortest_length, seen)

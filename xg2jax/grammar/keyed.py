@@ -77,9 +77,9 @@ class ValueSet:
     # Whether they are JSON strings of which every prefix has infinitely many continuations. Then
     # `value` must be `automata.json_keys.decoded`, and masks take a faster path.
     is_open = False
-    # The shortest values found so far, in order, with their lengths; `grammar.shortest` adds more.
-    # `None` unless `without` only ever leaves out those seen, and has no bind (whose shortest text
-    # is not known exactly).
+    # The shortest values found so far, in order, with their lengths. A subclass sets `{}` to have
+    # `grammar.shortest` keep that list. Its `without` must then leave out nothing but `seen`, and
+    # hold no bind, since a bind's shortest text is not known exactly.
     shortest: dict[bytes, int] | None = None
 
     def value(self, text: bytes) -> bytes:

@@ -69,9 +69,11 @@ def members_length(
 
 def _unseen_lengths(values: ValueSet, seen: frozenset[bytes], count: int) -> list[int]:
     """The lengths of the next `count` keys that a completion would write, or of all there are."""
-    # With only one missing, very many can have been seen, and the list would have to pass them all.
-    if count > 1 and values.shortest is not None:
-        return _listed_lengths(values, values.shortest, seen, count)
+    # The set's list saves a search for each key but the last. To catch up with many more that have
+    # been seen, it could need more searches than that.
+    listed = values.shortest
+    if count > 1 and listed is not None and len(seen) <= len(listed) + count:
+        return _listed_lengths(values, listed, seen, count)
     lengths: list[int] = []
     while (unseen := values.without(seen)) is not form.NOTHING:
         lengths.append(shortest_length(unseen))
@@ -84,14 +86,15 @@ def _unseen_lengths(values: ValueSet, seen: frozenset[bytes], count: int) -> lis
 def _listed_lengths(
     values: ValueSet, listed: dict[bytes, int], seen: frozenset[bytes], count: int
 ) -> list[int]:
-    """The same from the set's one list of its shortest values, which grows as needed."""
-    while len(lengths := [listed[value] for value in listed if value not in seen]) < count:
-        if (unlisted := values.without(frozenset(listed))) is form.NOTHING:
+    """As `_unseen_lengths`, from the list of the set's shortest values, which it extends."""
+    for _ in range(len(seen) + count - len(listed)):  # then it has enough, whichever were seen
+        is_enough = len(listed.keys() - seen) >= count
+        if is_enough or (unlisted := values.without(frozenset(listed))) is form.NOTHING:
             break
         value = values.value(Bind.shortest_text(unlisted))
         # A copy, since another compiler's thread may be reading it.
         listed = values.shortest = listed | {value: shortest_length(unlisted)}
-    return lengths[:count]
+    return [length for value, length in listed.items() if value not in seen][:count]
 
 
 def _length(expr: Expr, rule_length: Callable[[Rule], int]) -> int:

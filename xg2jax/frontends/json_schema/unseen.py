@@ -182,6 +182,7 @@ class ItemValues(ValueSet):
         self._known = 1  # a lower bound on the number of values, those taken included
         self._listed = taken
         self._is_all_listed = False
+        # `without` may leave out `not_first` too, and arrays and objects may hold binds.
         self.shortest = None if not_first or plan.arrays or plan.objects else {}
 
     def value(self, text: bytes) -> bytes:
