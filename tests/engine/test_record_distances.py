@@ -26,9 +26,9 @@ def matcher_of(grammar):
     return xgr.GrammarMatcher(xgr.GrammarCompiler(BYTES).compile_grammar(as_grammar(grammar)))
 
 
-def distances(schema, value, **options):
+def distances(schema, value):
     matcher = matcher_of(
-        xgr.Grammar.from_json_schema(schema, any_whitespace=False, separators=(",", ":"), **options)
+        xgr.Grammar.from_json_schema(schema, any_whitespace=False, separators=(",", ":"))
     )
     found = [matcher.bytes_to_complete()]
     for character in json.dumps(value, separators=(",", ":")):

@@ -72,9 +72,7 @@ class RecordMachine(Machine):
         self.opener, self.separator = record.punctuation.opener, record.punctuation.separator
         flags = [field.required for field in reversed(fields)]
         self._required_from = tuple(accumulate(flags, initial=0))[::-1]
-        self._required_bits = 0
-        if record.any_order:
-            self._required_bits = sum(field.required << bit for bit, field in enumerate(fields))
+        self._required_bits = _required_as_bits(fields) if record.any_order else 0
         self.start = (OPENING, 0, 0, record.minimum, record.maximum)
         self.has_counts = record.minimum > 0 or record.maximum is not None
         self.size = sizes.CASE * len(self.values)
@@ -188,6 +186,10 @@ class RecordMachine(Machine):
         return distance + shortest_length(marks.closer)
 
 
+def _required_as_bits(fields: Sequence[Field]) -> int:
+    return sum(field.required << bit for bit, field in enumerate(fields))
+
+
 class _FieldLengths:
     """A record's fields by their shortest length. A set of fields is an int, with a bit for each.
 
@@ -197,7 +199,7 @@ class _FieldLengths:
 
     def __init__(self, fields: Sequence[Field]) -> None:
         self._fields = fields
-        self._required = sum(field.required << bit for bit, field in enumerate(fields))
+        self._required = _required_as_bits(fields)
         self._unmeasured = (1 << len(fields)) - 1  # measuring one builds its deferred rules
         self._by_length: dict[int, int] = {}
 
